@@ -202,21 +202,39 @@ static bool is_over(struct connection *c, enum outcome out, enum outcome in)
 
 static void on_dialled(void *context, const struct dialled *result);
 
+static uint64_t delivered(const struct connection *c)
+{
+    return c->passage.out.delivered + c->passage.in.delivered;
+}
+
+/* Where bytes ended the handshake, each write makes the kernel delay its next acknowledgement. A server that
+ * waits for one in the middle of its first reply, as with Nagle's algorithm, would lose 40 ms. */
+static void acknowledge_first_reply_at_once(const struct connection *c)
+{
+    if (c->target.speaks_first && c->passage.in.delivered == 0)
+        set_option(c->outside.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+}
+
 static void advance(struct connection *c)
 {
+    struct gateway *gateway = c->passage.gateway;
+    uint64_t before = delivered(c);
     enum outcome out = pump(c, &c->passage.out, c->stage->judge_out), in = OUTCOME_IDLE;
 
+    if (delivered(c) > before)
+        acknowledge_first_reply_at_once(c);
     if (out != OUTCOME_CLOSE && c->passage.dialled)
         in = pump(c, &c->passage.in, c->stage->judge_in);
     if (out == OUTCOME_WAITING && in != OUTCOME_CLOSE)
         out = pump(c, &c->passage.out, c->stage->judge_out);
+    bulk_count(&gateway->bulk, gateway->events, delivered(c) - before);
 
     if (out == OUTCOME_CLOSE || in == OUTCOME_CLOSE)
         end_with_last_words(c);
     else if (!within_budget(c) || is_over(c, out, in))
         end(c);
     else if (out == OUTCOME_DIAL)
-        c->dial = dial_start(c->passage.gateway, &c->target, on_dialled, c);
+        c->dial = dial_start(gateway, &c->target, on_dialled, c);
     else if (out == OUTCOME_BUSY || in == OUTCOME_BUSY)
         event_wait_ms(c->next_turn, 0); /* After every other connection has had one. */
 }
@@ -306,6 +324,7 @@ void connection_start(struct gateway *gateway, int fd, const struct target *targ
     c->target = *target;
     c->target.host = &c->passage.host;
     c->target.sends_requests = stage->sends_requests;
+    c->target.speaks_first = !stage->dials_first;
     c->inside.fd = c->outside.fd = -1;
     c->next_turn = timer_make(gateway->events, on_event, c);
     c->record = json_pack("{ss ss si so}", "decision", "allow", "host", c->passage.host.text, "port",

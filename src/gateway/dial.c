@@ -181,6 +181,13 @@ static void on_race_end(void *context, const struct runner *winner, int error)
         succeed(dial);
 }
 
+static void start_race(struct dial *dial, const struct runner *runners, size_t count, uint16_t port)
+{
+    bool speaks_first = dial->target.speaks_first && !dial->result.proxy;
+
+    dial->race = race_start(dial->gateway->events, runners, count, port, speaks_first, on_race_end, dial);
+}
+
 /* IPv6 and IPv4 take turns, so that a family that is broken costs one head start. */
 static void race_addresses(struct dial *dial, const addresses *list, uint16_t port)
 {
@@ -193,7 +200,7 @@ static void race_addresses(struct dial *dial, const addresses *list, uint16_t po
         if (next[ipv4] < list->len)
             runners[count++] = (struct runner){ list->items[next[ipv4]++], -1 };
     }
-    dial->race = race_start(dial->gateway->events, runners, count, port, on_race_end, dial);
+    start_race(dial, runners, count, port);
 }
 
 /* The user chose the proxy, so its addresses need no guard. */
@@ -331,7 +338,7 @@ static void race_loopback(void *context, const int *fds, size_t count)
     }
     for (size_t i = 0; i < count; i++)
         runners[dial->target.ipv6_first ? count - 1 - i : i] = (struct runner){ loopback[i], fds[i] };
-    dial->race = race_start(dial->gateway->events, runners, count, dial->target.port, on_race_end, dial);
+    start_race(dial, runners, count, dial->target.port);
 }
 
 static void begin(int fd, short what, void *context)

@@ -15,6 +15,7 @@ struct target {
     const struct host *host; /* Must outlive the dial. */
     uint16_t port;
     bool sends_requests; /* See struct stage. */
+    bool speaks_first;   /* Bytes are waiting. See race_start(). */
     bool one_request; /* The client takes the gateway for a proxy, so its next could be for another host. */
     bool ipv6_first;  /* On a loopback: the family that the client chose. */
 };

@@ -8,6 +8,7 @@
  *     watcher     logs and refuses the packets that no listener takes
  *     listener    accepts, and decides what a connection is for
  *     connection  joins two sockets with two `flow`s, under a `stage` that judges the bytes
+ *     bulk        changes how the gateway is scheduled while those are many
  *     ask         holds a dial to an unlisted host until the user answers
  *     dial        finds the second socket, through `resolver`, the address guard, `race` and `lender`
  *
@@ -16,6 +17,7 @@
 #pragma once
 
 #include "audit/denials.h"
+#include "gateway/bulk.h"
 #include "gateway/flow.h"
 #include "gateway/names.h"
 #include "policy/proxy.h"
@@ -34,6 +36,7 @@ struct gateway {
     struct resolver *resolver, *searching_resolver;
     struct lender *lender;
     struct pipe_pool pipes;
+    struct bulk bulk;
     VEC(struct listener *) listeners;
     const struct interceptor *interceptor; /* NULL unless the policy intercepts. */
     struct engine *engine;                 /* The interceptor's own state. */

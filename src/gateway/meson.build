@@ -1,5 +1,5 @@
 gateway_sources = files(
-  'ask.c', 'ask_channel.c',
+  'ask.c', 'ask_channel.c', 'bulk.c',
   'connection.c', 'dial.c', 'events.c', 'flow.c', 'lender.c', 'listener.c', 'lockdown.c', 'names.c',
   'nameserver.c', 'race.c', 'resolver.c', 'serve.c', 'stage.c', 'stage_http.c', 'stage_tls.c', 'watcher.c',
   'proxy_port.c',

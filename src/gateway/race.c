@@ -5,6 +5,7 @@
 #include "gateway/events.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 
 #define HEAD_START_MS 250
@@ -21,6 +22,7 @@ struct race {
     race_callback *callback;
     void *context;
     uint16_t port;
+    bool speaks_first;
     int error;
     size_t count, started, running;
     struct lane lanes[];
@@ -69,6 +71,9 @@ static bool lane_start(struct lane *lane)
 
     if (*fd < 0)
         *fd = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* The first bytes then end the handshake, which saves a packet, and the server a wake-up. */
+    if (*fd >= 0 && lane->race->speaks_first)
+        setsockopt(*fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 0 }, sizeof(int));
     if (*fd < 0 || (connect(*fd, (struct sockaddr *)&to, len) < 0 && errno != EINPROGRESS))
         return false;
     lane->connected = event_make(event_get_base(lane->race->timer), *fd, EV_WRITE, on_connected, lane);
@@ -121,11 +126,13 @@ static void on_timer(int fd, short what, void *context)
 }
 
 struct race *race_start(struct event_base *events, const struct runner *runners, size_t count, uint16_t port,
-                        race_callback *callback, void *context)
+                        bool speaks_first, race_callback *callback, void *context)
 {
     struct race *race = mem_alloc(sizeof *race + count * sizeof *race->lanes);
 
-    *race = (struct race){ timer_make(events, on_timer, race), callback, context, port, .count = count };
+    *race = (struct race){
+        timer_make(events, on_timer, race), callback, context, port, speaks_first, .count = count
+    };
     for (size_t i = 0; i < count; i++)
         race->lanes[i] = (struct lane){ race, runners[i] };
     start_next(race);

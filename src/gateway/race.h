@@ -16,7 +16,9 @@ struct runner {
  * telling errno. The race is already freed. */
 typedef void race_callback(void *context, const struct runner *winner, int error);
 
-/* Starts them in the order given, 1 to RACE_MAX of them. Calls back later, never from here. */
+/* Starts them in the order given, 1 to RACE_MAX of them. Calls back later, never from here. With
+ * `speaks_first` the server hears of the connection only with its first bytes, or after 200 ms. After writing
+ * those, set TCP_QUICKACK. */
 struct race *race_start(struct event_base *events, const struct runner *runners, size_t count, uint16_t port,
-                        race_callback *callback, void *context);
+                        bool speaks_first, race_callback *callback, void *context);
 void race_cancel(struct race **race); /* Accepts NULL, and leaves NULL. */

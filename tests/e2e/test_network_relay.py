@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import socket
+import struct
 import threading
 import time
 
@@ -17,6 +18,21 @@ from world.web import Response
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 GET = b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n"
 MIB = 1 << 20
+TCPI_UNACKED, TCPI_SEGS_IN = 24, 140  # Offsets in struct tcp_info.
+
+
+def tcp_info(connection, offset):
+    info = connection.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, offset + 4)
+    return struct.unpack_from("I", info, offset)[0]
+
+
+def ask_five_times(world, port):
+    world.run("--allow", f"a.test:{port}", *python(f"""
+        for _ in range(5):
+            with dial("a.test", {port}) as sock:
+                sock.sendall({GET})
+                drain(sock)
+    """)).check()
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
@@ -43,6 +59,39 @@ def test_the_sandboxs_link_is_not_paced(world):
     """))
 
     assert result.stdout == "b'reno'\n"
+
+
+@pytest.mark.parametrize("port, packets", [(80, 2), (7000, 3)], ids=["client first", "perhaps server first"])
+def test_a_waiting_request_ends_the_handshake(world, port, packets):
+    """Where the server may speak first, a bare acknowledgement has to, or its greeting would be late."""
+    counts = []
+
+    def count_packets(connection):
+        read_until(connection, GET)
+        counts.append(tcp_info(connection, TCPI_SEGS_IN))
+
+    world.tcp("a.test", port, count_packets)
+
+    ask_five_times(world, port)
+
+    assert min(counts) == packets  # A timer may add one.
+
+
+def test_the_start_of_a_reply_is_acknowledged_at_once(world):
+    """A server that uses Nagle's algorithm waits for that before it sends the rest."""
+    unacknowledged = []
+
+    def start_reply(connection):
+        read_until(connection, GET)
+        time.sleep(0.005)  # The gateway may still be busy with the request.
+        connection.send(OK[:-2])
+        unacknowledged.append(tcp_info(connection, TCPI_UNACKED))
+
+    world.tcp("a.test", 80, start_reply)
+
+    ask_five_times(world, 80)
+
+    assert min(unacknowledged) == 0
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

@@ -1,7 +1,7 @@
 # NAME is the cmocka program test_NAME.c.
 unit_tests = [
   'dotenv', 'gitallow', 'toml',
-  'address', 'audit', 'clienthello', 'decide', 'dns', 'http1', 'pattern', 'proxy',
+  'address', 'audit', 'bulk', 'clienthello', 'decide', 'dns', 'http1', 'pattern', 'proxy',
   'cgroup', 'confine', 'seccomp', 'tls',
   'placeholder', 'screen_reply', 'screen_request',
   'resume',
