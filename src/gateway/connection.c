@@ -207,11 +207,11 @@ static uint64_t delivered(const struct connection *c)
     return c->passage.out.delivered + c->passage.in.delivered;
 }
 
-/* Where bytes ended the handshake, each write makes the kernel delay its next acknowledgement. A server that
+/* Where bytes ended the handshake, sending makes the kernel delay its next acknowledgement. A server that
  * waits for one in the middle of its first reply, as with Nagle's algorithm, would lose 40 ms. */
-static void acknowledge_first_reply_at_once(const struct connection *c)
+static void acknowledge_at_once(const struct connection *c)
 {
-    if (c->target.speaks_first && c->passage.in.delivered == 0)
+    if (c->target.speaks_first && c->passage.dialled)
         set_option(c->outside.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 }
 
@@ -219,14 +219,15 @@ static void advance(struct connection *c)
 {
     struct gateway *gateway = c->passage.gateway;
     uint64_t before = delivered(c);
+    bool was_unanswered = c->passage.in.delivered == 0;
     enum outcome out = pump(c, &c->passage.out, c->stage->judge_out), in = OUTCOME_IDLE;
 
-    if (delivered(c) > before)
-        acknowledge_first_reply_at_once(c);
     if (out != OUTCOME_CLOSE && c->passage.dialled)
         in = pump(c, &c->passage.in, c->stage->judge_in);
     if (out == OUTCOME_WAITING && in != OUTCOME_CLOSE)
         out = pump(c, &c->passage.out, c->stage->judge_out);
+    if (was_unanswered)
+        acknowledge_at_once(c);
     bulk_count(&gateway->bulk, gateway->events, delivered(c) - before);
 
     if (out == OUTCOME_CLOSE || in == OUTCOME_CLOSE)

@@ -17,8 +17,8 @@ struct runner {
 typedef void race_callback(void *context, const struct runner *winner, int error);
 
 /* Starts them in the order given, 1 to RACE_MAX of them. Calls back later, never from here. With
- * `speaks_first` the server hears of the connection only with its first bytes, or after 200 ms. After writing
- * those, set TCP_QUICKACK. */
+ * `speaks_first` the server hears of the connection only with its first bytes, or after 200 ms. Until it
+ * answers, keep setting TCP_QUICKACK. */
 struct race *race_start(struct event_base *events, const struct runner *runners, size_t count, uint16_t port,
                         bool speaks_first, race_callback *callback, void *context);
 void race_cancel(struct race **race); /* Accepts NULL, and leaves NULL. */

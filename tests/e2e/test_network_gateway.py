@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,27 @@ def test_packets_wait_for_a_gateway_that_is_not_ready(world):
     os.kill(gateway_pid(world), signal.SIGCONT)
 
     assert run.wait().stdout.endswith("b'served' b'\\x00\\x07'\n")
+
+
+def test_the_gateway_is_a_batch_process_only_while_it_relays_a_fast_stream(world):
+    seen = threading.Event()
+
+    def stream(connection):
+        while not seen.is_set():
+            connection.send(bytes(4 << 20))
+
+    world.tcp("a.test", 7000, stream)
+    run = world.start("cordon", "run", "--allow", "a.test:7000", "--", "bash", "-c",
+                      "cat </dev/tcp/a.test/7000 >/dev/null; echo ended; read")
+    gateway = gateway_pid(world)
+
+    try:
+        wait_until(lambda: os.sched_getscheduler(gateway) == os.SCHED_BATCH)
+    finally:
+        seen.set()
+    run.expect("ended")
+
+    wait_until(lambda: os.sched_getscheduler(gateway) == os.SCHED_OTHER)
 
 
 @pytest.mark.parametrize("as_root", [False, pytest.param(True, marks=pytest.mark.root)])

@@ -77,6 +77,22 @@ def test_a_waiting_request_ends_the_handshake(world, port, packets):
     assert min(counts) == packets  # A timer may add one.
 
 
+def test_a_parent_proxy_gets_an_ordinary_handshake(world):
+    counts = []
+
+    def count_packets(connection):
+        read_until(connection, b"\r\n\r\n")
+        counts.append(tcp_info(connection, TCPI_SEGS_IN))
+
+    world.register("a.test")
+    world.tcp("proxy.test", 3128, count_packets)
+
+    world.run("--allow", "a.test", "--upstream-proxy", "http://proxy.test:3128", "--",
+              "curl", "https://a.test/")
+
+    assert counts[0] >= 3
+
+
 def test_the_start_of_a_reply_is_acknowledged_at_once(world):
     """A server that uses Nagle's algorithm waits for that before it sends the rest."""
     unacknowledged = []

@@ -14,11 +14,12 @@
 /* Relays `pieces`, each after a pause, and checks the policy then and after the lull. */
 static void expect_policies(int first, uint64_t bytes, int pieces, unsigned pause_ms, int during, int after)
 {
+    if (sched_setscheduler(0, first, &(struct sched_param){ 0 }) < 0)
+        skip();
+
     struct event_base *events = event_base_new();
     struct bulk bulk = { 0 };
 
-    if (sched_setscheduler(0, first, &(struct sched_param){ 0 }) < 0)
-        skip();
     for (int i = 0; i < pieces; i++) {
         if (pause_ms)
             usleep(pause_ms * 1000);
@@ -39,13 +40,14 @@ static void a_fast_stream_is_batched_until_it_stops(void **state)
 
 static void more_bytes_put_off_the_lull(void **state)
 {
+    (void)state;
+    if (sched_getscheduler(0) != SCHED_OTHER)
+        skip();
+
     struct event_base *events = event_base_new();
     struct bulk bulk = { 0 };
     struct timeval ends[2];
 
-    (void)state;
-    if (sched_getscheduler(0) != SCHED_OTHER)
-        skip();
     for (size_t i = 0; i < COUNT(ends); i++) {
         bulk_count(&bulk, events, 2 * MIB);
         assert_true(event_pending(bulk.lull, EV_TIMEOUT, &ends[i]));
