@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Every key repeats its header, so these bound the memory that a small file can ask for. */
-#define HEADER_MAX KIB
+#define HEADER_MAX (2 * KIB) /* Above what cordon writes for the longest URL of a repository. */
 #define KEY_BYTES_MAX (4 * GITCONFIG_MAX_BYTES)
 
 /* To git, CRLF and the end of the file are both a line end. */

@@ -166,6 +166,8 @@ bool git_url_parse(struct slice text, struct git_url *out, struct error *err)
         !parse_path(path, short_form || git_url_is_web(&url), &url, err))
         return false;
     url.text = format(&url, short_form);
+    if (strlen(url.text) > URL_MAX) /* This is what the helpers are sent, and read again. */
+        return error_set(err, "the URL is longer than %d bytes once its host is written in full", URL_MAX);
     *out = url;
     url = (struct git_url){ 0 };
     return true;

@@ -144,7 +144,7 @@ static void no_branch_outlasts_its_remote_past_the_limit_on_renames(void **state
 
 static void what_git_reads_by_accident_is_refused(void **state)
 {
-    AUTO(str_free) char *long_header = str_format("[a \"%2000s\"]\nb\n", "");
+    AUTO(str_free) char *long_header = str_format("[a \"%3000s\"]\nb\n", "");
     const struct slice rows[] = {
         { (const uint8_t *)"[a]\nb = c\0d\n", 12 },
         slice_of("b = c\n"),
